@@ -104,7 +104,7 @@ class ConnectionActivities:
         if connection.account and connection.toolkit not in toolkits.tracker.toolkits:
             # The toolkit has left the configuration, but Composio still holds the user's tokens.
             if toolkits.composio.has_key:
-                await toolkits.composio.delete(connection.account, revoke=True)
+                await toolkits.composio.delete(connection.account, connection.auth_config, revoke=True)
         elif source and source.authorizer:
             newer = (await self._db.read(connections.latest, connection.user_id)).get(connection.toolkit)
             await source.authorizer.release(connection, newer if newer and newer.status == "active" else None)

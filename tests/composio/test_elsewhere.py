@@ -3,10 +3,12 @@
 import asyncio
 import time
 
+import pytest
 from temporalio.service import RPCError
 
 from hotplug.testing import eventually
 from hotplug.workers.schedules import sweep_id
+from hotplug.workflows.composio import _BATCHES_PER_RUN
 from tests.composio.helpers import becomes, deliver, statuses, sweep
 from tests.composio.stand_in import YEAR
 from tests.support import Chat, histories, stored_text
@@ -73,6 +75,20 @@ async def test_a_sweep_finds_deletion_expiry_and_mending(start, composio, monkey
     assert await statuses(stack, "bob") == ["active"]
 
 
+async def test_a_sweep_that_continues_as_new_reaches_the_last_user(start, composio, monkeypatch):
+    monkeypatch.setattr("hotplug.activities.composio._USERS_PER_BATCH", 1)
+    # The sandbox imports the workflow afresh, so its batches cannot be made fewer from here.
+    stack = await start(**composio.sections({"adopt_accounts": False}))
+    await stack.connect("last", "notes")
+    for number in range(_BATCHES_PER_RUN):
+        await stack.client.create_conversation(f"early-{number}")
+    composio.accounts.clear()
+
+    await sweep(stack)
+
+    assert await statuses(stack, "last") == ["revoked"]
+
+
 async def test_a_failed_or_partial_listing_or_another_project_revokes_nothing(start, composio):
     stack, composio.page_size = await start(**composio.sections()), 1
     for user in ("ada", "bob"):
@@ -88,9 +104,12 @@ async def test_a_failed_or_partial_listing_or_another_project_revokes_nothing(st
     assert await statuses(stack, "ada") + await statuses(stack, "bob") == ["expired", "expired"]
 
 
-async def test_a_revoke_under_another_projects_key_waits_for_the_right_one(start, composio):
+@pytest.mark.parametrize("still_offered", [True, False])
+async def test_a_revoke_under_another_projects_key_waits_for_the_right_one(start, composio, still_offered):
     stack = await start(**composio.sections())
     connection = await stack.connect("ada", "notes")
+    if not still_offered:
+        await stack.restart(toolkits={})
     project, before = (composio.accounts, composio.auth_configs), len(composio.exchanges)
     composio.accounts, composio.auth_configs = {}, {"ac_of_another_project": "notes"}
 

@@ -44,12 +44,8 @@ class ComposioAuthorizer:
 
     async def release(self, connection: Connection, newer: Connection | None) -> None:
         # Providers such as Google keep one grant per person and app, so revoking it would end `newer` too.
-        if not connection.account or await self._client.delete(connection.account, revoke=newer is None):
-            return
-        # To another project's key every account looks deleted. Without an auth config there is no telling.
-        slug, auth_config = self._config.composio or "", connection.auth_config
-        if auth_config and not await self._client.has_auth_config(slug, auth_config):
-            raise Unreachable("has an account whose auth config is not in the project of COMPOSIO_API_KEY")
+        if connection.account:
+            await self._client.delete(connection.account, connection.auth_config, revoke=newer is None)
 
     async def _only_auth_config(self) -> str:
         slug = self._config.composio or ""

@@ -62,8 +62,9 @@ class ComposioClient:
         pages = self._pages(Page[replies.AuthConfig], "auth_configs", {"toolkit_slug": toolkit})
         return [config async for config in pages if config.toolkit.casefold() == toolkit.casefold()]
 
-    async def has_auth_config(self, toolkit: str, id: str | None) -> bool:
-        return any(config.id == id for config in await self.auth_configs(toolkit))
+    async def has_auth_config(self, id: str | None, toolkit: str | None = None) -> bool:
+        pages = self._pages(Page[replies.AuthConfig], "auth_configs", {"toolkit_slug": toolkit} if toolkit else {})
+        return id in [config.id async for config in pages]
 
     async def link(self, auth_config: str, user: str, callback_url: str, alias: str) -> replies.Link:
         body = {"auth_config_id": auth_config, "user_id": user, "callback_url": callback_url, "alias": alias}
@@ -93,18 +94,22 @@ class ComposioClient:
         query = {name: ",".join(values) for name, values in filters.items()} | {"statuses": "ACTIVE"}
         return [account async for account in self._pages(Page[Account], "connected_accounts", query) if account.usable]
 
-    async def delete(self, id: str, *, revoke: bool) -> bool:
-        """False if this key's project has no such account."""
+    async def delete(self, id: str, auth_config: str | None, *, revoke: bool) -> None:
+        """An account that is gone already counts as deleted."""
         query = {"revoke_on_delete": revoke}
         try:
             deleted = await self._ask(replies.Deleted, "DELETE", f"connected_accounts/{id}", query)
         except Refused as refusal:
-            if refusal.not_found:
-                return False
-            raise
+            if not refusal.not_found:
+                raise
+            # To another project's key every account looks deleted. Without an auth config there is no telling.
+            if auth_config and not await self.has_auth_config(auth_config):
+                raise Unreachable(
+                    "has an account whose auth config is not in the project of COMPOSIO_API_KEY"
+                ) from None
+            return
         if not deleted.success:
             raise Unreachable("has an account that Composio did not delete")
-        return True
 
     def tools(self, toolkit: str) -> AsyncIterator[replies.Tool]:
         return self._pages(Page[replies.Tool], "tools", {"toolkit_slug": toolkit, "include_deprecated": False})

@@ -88,9 +88,7 @@ class Tracker:
 
     async def _same_project(self, connection: Connection) -> bool:
         """To another project's key every account looks deleted. That must not be final, as a revoke is."""
-        return await self._client.has_auth_config(
-            self.toolkits[connection.toolkit].composio or "", connection.auth_config
-        )
+        return await self._client.has_auth_config(connection.auth_config, self.toolkits[connection.toolkit].composio)
 
     async def _discover(self, users: Sequence[str]) -> None:
         listed = [account for account in await self._listed("user_ids", users) if self._toolkit_for(account)]
