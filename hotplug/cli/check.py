@@ -59,7 +59,7 @@ class _Findings:
         if tools := _valid(ToolsConfig, data.get("tools", {})):
             policy = Config(model=ModelConfig(name="any"), tools=tools).policy
             self.faults += rule_errors(policy, toolkits)
-            self.warnings += rule_warnings(policy, self._known)
+            self.warnings += rule_warnings(policy, toolkits, self._known)
 
     def _model(self, model: ModelConfig) -> None:
         provider, _, name = model.name.partition(":")

@@ -31,7 +31,7 @@ def rule_errors(policy: Policy, toolkits: Collection[str]) -> list[Fault]:
     return unknown + impossible
 
 
-def rule_warnings(policy: Policy, known: Mapping[str, Collection[str]]) -> list[Fault]:
+def rule_warnings(policy: Policy, toolkits: Collection[str], known: Mapping[str, Collection[str]]) -> list[Fault]:
     """Rules that probably do not do what was meant. `known` has the tool names of the toolkits that are listed yet."""
     released = [
         (f"{_RULES}.{members[0]}.requires", f"`requires` is ignored for the tools on this cycle: {', '.join(members)}")
@@ -44,7 +44,13 @@ def rule_warnings(policy: Policy, known: Mapping[str, Collection[str]]) -> list[
     ]
     mentions = [*_mentions(policy), *((_ALWAYS_ON, name) for name in sorted(policy.always_on))]
     unknown = [(key, message) for key, name in mentions if (message := _unknown_tool(name, known))]
-    return released + bypassed + unknown
+    # No error, since the tool may come from a conversation's own server.
+    ownerless = [
+        (_ALWAYS_ON, _unknown_toolkit(name, toolkits))
+        for name in sorted(policy.always_on)
+        if name not in BUILT_IN and not _owners(name, toolkits)
+    ]
+    return released + bypassed + unknown + ownerless
 
 
 def mermaid(policy: Policy) -> str:

@@ -12,7 +12,8 @@ logger = logging.getLogger(__name__)
 
 
 async def warn_about_rules(services: Services) -> None:
-    for key, warning in rule_warnings(services.config.policy, await services.db.read(_known_tools, services)):
+    known = await services.db.read(_known_tools, services)
+    for key, warning in rule_warnings(services.config.policy, services.config.toolkits, known):
         logger.warning("%s: %s", key, warning)
 
 

@@ -11,7 +11,7 @@ def test_sound_rules_have_no_faults():
     aliases = tuple(tool_names(long_toolkit, ["files.read (EU)"]).values())
     policy = Policy({"notes__publish": Rule(("notes__draft", "delegate_notes", *aliases), ("mail__send",), True)})
     assert rule_errors(policy, ["notes", "mail", long_toolkit]) == []
-    assert rule_warnings(policy, KNOWN) == []
+    assert rule_warnings(policy, ["notes", "mail", long_toolkit], KNOWN) == []
 
 
 def test_unknown_toolkit_is_an_error_at_its_key():
@@ -35,12 +35,13 @@ def test_strict_rule_is_an_error_only_on_the_cycle_itself():
 
 def test_each_cycle_is_one_warning_with_its_members():
     rules = {"k__b": Rule(("k__a",)), "k__a": Rule(("k__b",)), "k__c": Rule(("k__a",)), "k__d": Rule(("k__d",))}
-    assert [message.split(": ")[1] for _, message in rule_warnings(Policy(rules), {})] == ["k__a, k__b", "k__d"]
+    warnings = rule_warnings(Policy(rules), ["k"], {})
+    assert [message.split(": ")[1] for _, message in warnings] == ["k__a, k__b", "k__d"]
 
 
 def test_unknown_tool_is_a_warning_with_the_nearest_name():
     policy = Policy({"notes__publish": Rule(("notes__darft",))}, frozenset({"notes__SEARCH", "mail__send"}))
-    assert rule_warnings(policy, KNOWN) == [
+    assert rule_warnings(policy, ["notes", "mail"], KNOWN) == [
         (
             f"{RULES}.notes__publish.requires",
             "toolkit 'notes' has no tool 'notes__darft'; the nearest is 'notes__draft'",
@@ -49,8 +50,16 @@ def test_unknown_tool_is_a_warning_with_the_nearest_name():
     ]
 
 
+def test_always_on_tool_of_no_toolkit_is_a_warning():
+    policy = Policy({}, frozenset({"note__search", "search", "find_tools", "delegate_notes"}))
+    assert rule_warnings(policy, ["notes"], KNOWN) == [
+        ("tools.always_on", "'note__search' names the unknown toolkit 'note'; the nearest is 'notes'"),
+        ("tools.always_on", "'search' names no toolkit; write <toolkit>__<tool> or delegate_<toolkit>"),
+    ]
+
+
 def test_gate_on_an_always_on_tool_is_a_warning():
-    [(_, message)] = rule_warnings(Policy({"k__a": Rule(("k__b",), strict=True)}, frozenset({"k__a"})), {})
+    [(_, message)] = rule_warnings(Policy({"k__a": Rule(("k__b",), strict=True)}, frozenset({"k__a"})), ["k"], {})
     assert "is ignored" in message
 
 
