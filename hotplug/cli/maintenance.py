@@ -38,7 +38,8 @@ def rotate_key() -> None:
             count = await rotation.rotate(db, Vault(settings.secret_keys))
         print(f"{count} credentials are now encrypted with the first key.")
 
-    asyncio.run(main(Settings.load()))
+    # It serves no request, so whoever runs it need not hold the API key.
+    asyncio.run(main(Settings.load(api_key="unused")))
 
 
 @asynccontextmanager

@@ -119,6 +119,7 @@ def test_only_the_same_vendors_model_inherits_the_files_address(tmp_path):
         ("chat", "HOTPLUG_API_KEY is not set"),
         ("acp --data-dir damaged", "keys.json is damaged"),
         ("migrate", "HOTPLUG_DATABASE_URL is not set"),
+        ("rotate-key", ": HOTPLUG_SECRET_KEY is not set; HOTPLUG_DATABASE_URL is not set\n"),
     ],
 )
 def test_a_failure_is_one_line_that_names_its_cause(run, tmp_path, arguments, cause):
