@@ -8,6 +8,7 @@ from hotplug.store.tables import (
     Call,
     Catalogue,
     Connection,
+    Conversation,
     Event,
     LedgerEntry,
     Listing,
@@ -30,9 +31,11 @@ async def prune(db: Database, retention: float) -> None:
 
 def _stale(tx: Tx, retention: float) -> list[tuple[type[Row], ColumnElement[bool]]]:
     old = tx.now - retention
+    # A turn can outlast the retention, and reads its finished calls until it ends.
+    turn_open = exists().where(Conversation.id == Call.conversation_id, Conversation.done_turn < Call.turn_seq)
     return [
         (Event, Event.created_at < old),
-        (Call, (Call.created_at < old) & (Call.state == "done")),
+        (Call, (Call.created_at < old) & (Call.state == "done") & ~turn_open),
         (LedgerEntry, LedgerEntry.deadline < tx.now),
         (OAuthValue, OAuthValue.expires_at < tx.now),
         (Receipt, Receipt.created_at < tx.now - _DAY),

@@ -79,6 +79,21 @@ async def test_an_expired_link_fails_its_connection(db):
     assert (await db.read(connections.get, open)).status == "pending"
 
 
+async def test_a_turn_that_outlasts_the_retention_keeps_its_calls_until_it_ends(start, serve, db):
+    notes = await serve(auth="none")
+    chat = await Chat.open(await start(toolkits={"notes": notes.config(mode="delegate", approval="writes")}))
+    task = "call notes__whoami\n" + call("notes__publish", text="x")
+    turn = await chat.ask(call("delegate_notes", prompt=task))
+    assert turn.waiting_for[0].tool == "notes__publish"
+
+    await pruning.prune(db, 0)
+    await chat.client.cancel(chat.id)
+
+    assert (await chat.wait(turn)).status == "cancelled"
+    await pruning.prune(db, 0)
+    assert await column(db, Call.id) == []
+
+
 async def test_a_conversation_goes_on_after_all_its_events_are_pruned(start, serve, db):
     chat = await Chat.open(await start(toolkits={"notes": (await serve(auth="none")).config()}))
     await chat.say(call("notes__whoami"))
