@@ -10,14 +10,17 @@ from hotplug import HookContext, wire
 from hotplug.activities.guard import TryAgain
 from hotplug.activities.services import Services
 from hotplug.store import accounts, connections, conversations
+from hotplug.store.database import UNAVAILABLE
 from hotplug.store.tables import Connection
-from hotplug.toolkits.base import HeldUp, Unreachable
+from hotplug.toolkits.base import Unreachable
 from hotplug.toolkits.hooks import run_hook
 from hotplug.toolkits.registry import Source
 from hotplug.toolkits.upkeep import Withdrawn
 
 _PAGE = 200
 _SIGNALS_AT_ONCE = 8
+_LAST_HOOK_PAUSE = 300
+"""A hook gets three attempts, so the last has to outwait an outage."""
 
 logger = logging.getLogger(__name__)
 
@@ -50,24 +53,27 @@ class ConnectionActivities:
 
     @activity.defn
     async def run_hook(self, event: wire.ConnectionEvent) -> None:
-        connection, hook = await self._db.read(connections.get, event.connection), self._hook(event)
-        if connection is None or hook is None:
+        if (hook := self._hook(event)) is None:
             return
-        source = self._services.toolkits.configured[event.toolkit]
-        # After a revoke the hook gets no credential, so it needs no place in the ledger.
-        used = connection if event.kind == "connect" else None
+        source, started = self._services.toolkits.configured[event.toolkit], False
         try:
+            if (connection := await self._db.read(connections.get, event.connection)) is None:
+                return
+            # After a revoke the hook gets no credential, so it needs no place in the ledger.
+            used = connection if event.kind == "connect" else None
             async with self._services.upkeep.permitted(used, "hook", source.config.timeout, abortable=False):
                 token = await self._token(source, used) if used else None
+                started = True
                 await run_hook(
                     hook,
                     HookContext(user=connection.user_id, toolkit=source.name, connection=connection.id, token=token),
                 )
         except Withdrawn:
             pass
-        except HeldUp:
-            raise TryAgain("held_up", 1) from None
-        except (Exception, SystemExit):
+        except (Exception, SystemExit) as error:
+            if not started and isinstance(error, (*UNAVAILABLE, Unreachable)):
+                logger.warning("The hook %s could not start (%s)", hook, type(error).__name__)
+                raise TryAgain("hook_not_started", 1 if activity.info().attempt == 1 else _LAST_HOOK_PAUSE) from None
             logger.exception("The hook %s failed", hook)
 
     @activity.defn

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from hotplug.store import ledger
 from hotplug.testing import eventually
 from tests.support import Chat, call
 from tests.toolkits import sample_tools
@@ -105,6 +106,22 @@ async def test_hooks_run_last_and_a_failing_one_costs_nothing(start, notes, capl
     (_, _, token), revoked = sample_tools.seen
     assert token in notes.secrets and revoked == ("revoke", "ada", None)
     assert f"The hook {MODULE}:revoked failed" in caplog.messages
+
+
+async def test_a_hook_that_the_database_kept_from_starting_runs_later(start, notes, monkeypatch):
+    enter, faults = ledger.enter, [ConnectionResetError()]
+
+    def enter_or_fail(tx, entry, connection, purpose, *rest):
+        if purpose == "hook" and faults:
+            raise faults.pop()
+        return enter(tx, entry, connection, purpose, *rest)
+
+    monkeypatch.setattr(ledger, "enter", enter_or_fail)
+    stack = await start(toolkits={"notes": notes.config(on_connect=f"{MODULE}:connected")})
+
+    await stack.connect("ada", "notes")
+
+    assert len(await eventually(lambda: sample_tools.seen)) == 1 and not faults
 
 
 async def test_a_toolkit_out_of_threads_costs_only_itself_and_knows_what_never_ran(start, monkeypatch):
