@@ -16,11 +16,11 @@ from pydantic import ValidationError
 from hotplug.toolkits.base import Unreachable
 from hotplug.toolkits.composio import replies
 from hotplug.toolkits.composio.replies import Account, Page, Reply
+from hotplug.toolkits.http import MAX_REPLY_BYTES, may_have_acted, retry_after
 
 _R = TypeVar("_R", bound=Reply)
 
 _TIMEOUT = 20.0
-_MAX_REPLY_BYTES = 32_000_000
 _PAGE_SIZE = 200
 _MAX_PAGES = 500
 _DEFAULT_PAUSE = 5.0
@@ -32,7 +32,7 @@ class Refused(Unreachable):
     """Composio answered with an error. Its own words are in `fault`, and stay out of the message."""
 
     def __init__(self, status: int, fault: replies.Fault) -> None:
-        in_doubt = status >= 500 or status == 408
+        in_doubt = may_have_acted(status)
         super().__init__(f"got HTTP {status} from Composio", sent=in_doubt, retry=in_doubt)
         self.status = status
         self.fault = fault
@@ -178,8 +178,8 @@ class ComposioClient:
         async with self._http.stream(method, path, params=query, content=json.dumps(body) if body else None) as reply:
             async for chunk in reply.aiter_bytes():
                 content += chunk
-                if len(content) > _MAX_REPLY_BYTES:
-                    raise Unreachable(f"sent more than {_MAX_REPLY_BYTES:,} bytes", sent=True, retry=False)
+                if len(content) > MAX_REPLY_BYTES:
+                    raise Unreachable(f"sent more than {MAX_REPLY_BYTES:,} bytes", sent=True, retry=False)
         return reply, bytes(content)
 
     def _check_ready(self) -> None:
@@ -193,8 +193,7 @@ class ComposioClient:
     def _refusal(self, response: httpx.Response, content: bytes) -> Unreachable:
         if response.status_code == 429:
             # The budget is the organisation's, so one refusal holds back every request of this process.
-            wait = response.headers.get("retry-after", "")
-            pause = min(float(wait), _LONGEST_PAUSE) if wait.isdecimal() else _DEFAULT_PAUSE
+            pause = min(retry_after(response.headers, _DEFAULT_PAUSE), _LONGEST_PAUSE)
             self._paused_until = time.monotonic() + pause
             return _rate_limited(pause)
         try:

@@ -18,8 +18,9 @@ from hotplug.config import ToolkitConfig
 from hotplug.store.tables import Connection
 from hotplug.surface.calls import Result
 from hotplug.toolkits.base import Invocation, Listed, Unauthorized, Unreachable
+from hotplug.toolkits.http import MAX_REPLY_BYTES
 from hotplug.toolkits.mcp import oauth, protocol
-from hotplug.toolkits.mcp.transport import MAX_REPLY_BYTES, Exchange
+from hotplug.toolkits.mcp.transport import Exchange
 
 _TIMEOUT = httpx2.Timeout(None, connect=10)
 

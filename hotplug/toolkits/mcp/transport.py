@@ -7,8 +7,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 
 from hotplug import tls
-
-MAX_REPLY_BYTES = 32_000_000
+from hotplug.toolkits.http import MAX_REPLY_BYTES, may_have_acted, retry_after
 
 _NEVER_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 
@@ -51,10 +50,8 @@ class Exchange(httpx2.AsyncBaseTransport):
             self._open_calls -= is_call
             raise
         if "id" in message:
-            self.status = response.status_code
-            wait = response.headers.get("retry-after", "")
-            self.retry_after = float(wait) if wait.isdecimal() else 0
-        if 300 <= response.status_code < 500 and response.status_code != 408:
+            self.status, self.retry_after = response.status_code, retry_after(response.headers)
+        if not may_have_acted(response.status_code):
             self._open_calls -= is_call
         headers = [(name, value) for name, value in response.headers.multi_items() if name != "content-encoding"]
         return httpx2.Response(response.status_code, headers=headers, stream=_Counted(response, self))
