@@ -159,7 +159,7 @@ class ComposioConfig(_Section):
 
 class FilterConfig(_Section):
     top_k: NonNegativeInt = 0
-    min_description_words: NonNegativeInt = 5
+    min_description_words: NonNegativeInt = Policy.min_description_words
     embeddings: str | None = None
 
 
@@ -171,8 +171,8 @@ class RuleConfig(_Section):
 
 class DependenciesConfig(_Section):
     enabled: bool = True
-    boost_per_dep: NonNegativeFloat = 0.15
-    max_total_boost: NonNegativeFloat = 0.20
+    boost_per_dep: NonNegativeFloat = Policy.boost_per_dep
+    max_total_boost: NonNegativeFloat = Policy.max_total_boost
     rules: dict[str, RuleConfig] = {}
 
 

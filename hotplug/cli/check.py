@@ -7,7 +7,6 @@ import shutil
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -19,6 +18,7 @@ from hotplug.errors import SetupError
 from hotplug.llm.model import LanguageModel
 from hotplug.surface.names import tool_names
 from hotplug.surface.rule_check import Fault, mermaid, rule_errors, rule_warnings
+from hotplug.toolkits.mcp.local import environment_of
 from hotplug.toolkits.python import actions_of
 
 _M = TypeVar("_M", bound=BaseModel)
@@ -94,8 +94,7 @@ class _Findings:
                 self.faults.append((f"toolkits.{name}.{key}", f"cannot load {hook}: {_described(error)}"))
 
     def _environment(self, name: str, toolkit: ToolkitConfig) -> None:
-        path = toolkit.env.get("PATH") or os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
-        if toolkit.command and not shutil.which(toolkit.command[0], path=path):
+        if toolkit.command and not shutil.which(toolkit.command[0], path=environment_of(toolkit)["PATH"]):
             self.warnings.append((f"toolkits.{name}.command", f"{toolkit.command[0]} is not on PATH"))
         needed = {"client_secret_env": toolkit.client_secret_env, "composio": toolkit.composio and "COMPOSIO_API_KEY"}
         for key, variable in needed.items():

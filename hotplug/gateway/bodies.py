@@ -48,7 +48,7 @@ IdCursor = Annotated[str | None, Query(pattern=_PRINTABLE, description="`next_cu
 SeqCursor = Annotated[int, Query(ge=0, le=2**53, description="`next_cursor` of the previous page.")]
 
 
-class _Body(BaseModel):
+class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
@@ -76,7 +76,7 @@ class McpServer(BaseModel):
 McpServers = Annotated[list[McpServer], Field(max_length=32)]
 
 
-class NewConversation(_Body):
+class NewConversation(Body):
     user: UserId
     toolkits: list[Text] | None = Field(None, description="A subset of the configured toolkits.")
     id: Id | None = Field(None, description="Key only.")
@@ -84,28 +84,28 @@ class NewConversation(_Body):
     mcp_servers: McpServers | None = Field(None, alias="mcpServers", description="Key only.")
 
 
-class NewTurn(_Body):
+class NewTurn(Body):
     text: Annotated[Text, AfterValidator(_not_blank)]
     id: Id | None = Field(None, description="Sending the same id again gives the same turn.")
 
 
-class SessionRefresh(_Body):
+class SessionRefresh(Body):
     mcp_servers: McpServers = Field(alias="mcpServers")
 
 
-class Decision(_Body):
+class Decision(Body):
     approved: StrictBool
 
 
-class NewConnection(_Body):
+class NewConnection(Body):
     toolkit: Text
     token: Token | None = None
     return_url: Annotated[WebAddress, AfterValidator(_whole_text)] | None = Field(None, description="Key only.")
 
 
-class ConnectionRefresh(_Body):
+class ConnectionRefresh(Body):
     token: Token | None = None
 
 
-class Confirmation(_Body):
+class Confirmation(Body):
     code: Text

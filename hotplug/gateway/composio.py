@@ -6,14 +6,14 @@ import time
 from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from hotplug import api
 from hotplug.activities.services import Services
-from hotplug.errors import Forbidden, Gone, NotFound, UpstreamFailed
+from hotplug.errors import Forbidden, NotFound, UpstreamFailed
 from hotplug.gateway import linking, pages, views
 from hotplug.gateway.access import App, Who
-from hotplug.gateway.bodies import UserId
+from hotplug.gateway.bodies import Body, UserId
 from hotplug.store import accounts, connections, links
 from hotplug.store.tables import Connection
 from hotplug.toolkits.base import Unreachable
@@ -28,9 +28,7 @@ router = APIRouter(tags=["composio"])
 _pages = APIRouter(route_class=linking.PageRoute, include_in_schema=False)
 
 
-class Verification(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Verification(Body):
     session_uri: str = Field(min_length=1, max_length=4_000, description="As Composio passed it to your verifier URL.")
 
 
@@ -88,7 +86,7 @@ async def _finish(app: Services, connection: Connection, *, denied: bool) -> Res
     if now and now.status == "failed" and now.error:
         raise (Forbidden if now.error["code"] == "access_denied" else UpstreamFailed)(**now.error)
     if now is None or now.status not in ("pending", "active"):
-        raise Gone("connection_withdrawn", "This connection was withdrawn before it was finished")
+        raise linking.withdrawn()
     if ready or now.status == "active":
         return await linking.authorised(app, connection)
     if denied:

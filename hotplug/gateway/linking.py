@@ -94,7 +94,7 @@ async def authorised(
     confirm_url = app.config.connections.confirm_url
     code = secrets.token_urlsafe(32) if confirm_url else None
     if not await app.db.write(links.authorised, connection.id, token=token, renew_at=renew_at, confirm_code=code):
-        raise Gone("connection_withdrawn", "This connection was withdrawn before it was finished")
+        raise withdrawn()
     if confirm_url and code:
         response = _onward(confirm_url, connection, code=code)
     elif connection.return_url:
@@ -131,6 +131,10 @@ async def _start(app: Services, connection: Connection, browser: str) -> Respons
     redirect = await authorizer.start(connection, browser, previous)
     await app.db.write(links.expect, connection.id, redirect.state, redirect.account, redirect.auth_config)
     return RedirectResponse(redirect.url, 303, pages.PRIVATE)
+
+
+def withdrawn() -> Gone:
+    return Gone("connection_withdrawn", "This connection was withdrawn before it was finished")
 
 
 def _onward(url: str, connection: Connection, **query: str) -> Response:

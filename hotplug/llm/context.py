@@ -68,10 +68,6 @@ class Context:
         return context
 
     @property
-    def size(self) -> int:
-        return sum(item.size for item in self.items)
-
-    @property
     def weight(self) -> int:
         """About how many bytes it holds in memory."""
         return sum(item.size + item.image_bytes for item in self.items)

@@ -20,7 +20,7 @@ def open_once(tx: Tx, id: str, browser: str) -> Connection:
     if connection and not connection.browser_hash and connection.link_expires_at <= tx.now:
         raise Gone("link_expired", "This link has expired. Ask for a new one")
     if connection is None or connection.status != "pending" or connection.browser_hash:
-        raise Gone("link_used", "This link has been used or withdrawn. Ask for a new one")
+        raise _used()
     connection.browser_hash = fingerprint(browser)
     connection.link_expires_at = tx.now + _CONSENT_SECONDS
     return connection
@@ -30,7 +30,7 @@ def expect(tx: Tx, id: str, state: str, account: str | None = None, auth_config:
     """Note the value by which the provider's callback names this connection."""
     connection = connections.lock_row(tx, id)
     if connection is None or connection.status != "pending":
-        raise Gone("link_used", "This link has been used or withdrawn. Ask for a new one")
+        raise _used()
     connection.state_hash, connection.account, connection.auth_config = fingerprint(state), account, auth_config
     if account:
         event = wire.ConnectionEvent(kind="connect", connection=id, toolkit=connection.toolkit, pending=True)
@@ -120,3 +120,7 @@ def lapsed(tx: Tx, limit: int) -> list[str]:
 
 def _replayed() -> Conflict:
     return Conflict("callback_replayed", "This authorisation has already been completed or withdrawn")
+
+
+def _used() -> Gone:
+    return Gone("link_used", "This link has been used or withdrawn. Ask for a new one")

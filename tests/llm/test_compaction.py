@@ -129,4 +129,4 @@ def test_a_context_weighs_what_its_images_hold():
 
     context = Context().extended(0, [message])
 
-    assert context.size < 10_000 and context.weight > 400_000
+    assert sum(item.size for item in context.items) < 10_000 and context.weight > 400_000

@@ -20,15 +20,18 @@ _IDLE_SECONDS = 300
 _IDLE_PROCESSES = 16
 
 
+def environment_of(config: ToolkitConfig) -> dict[str, str]:
+    """Servers installed beside hotplug are found even if its environment was never activated."""
+    return {"PATH": os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])} | config.env
+
+
 class LocalServer:
     abortable = True
     shared_catalogue = ""
 
     def __init__(self, config: ToolkitConfig) -> None:
         command, *args = config.command or [""]
-        # Servers installed beside hotplug are found even if its environment was never activated.
-        path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
-        self._parameters = StdioServerParameters(command=command, args=args, env={"PATH": path} | config.env)
+        self._parameters = StdioServerParameters(command=command, args=args, env=environment_of(config))
         self._processes: dict[str, _Process] = {}
         self._running: set[asyncio.Task[None]] = set()
 
