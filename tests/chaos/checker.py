@@ -95,6 +95,12 @@ def no_credential_of_another_user(journal):
             yield f"{request.text} was sent as {request.account}"
 
 
+def no_message_of_another_conversation(journal):
+    for prompt in journal.prompts:
+        if len(numbers := {number for number, _ in prompt.said}) > 1:
+            yield f"one prompt held messages of conversations {sorted(numbers)}"
+
+
 def no_secret_kept(journal):
     tokens = re.compile("|".join(map(re.escape, journal.secrets)).encode())
     for name, text in (journal.logs | journal.histories).items():
@@ -130,6 +136,7 @@ CHECKS = (
     no_request_after_a_revoke,
     no_gated_tool_early,
     no_credential_of_another_user,
+    no_message_of_another_conversation,
     no_secret_kept,
     no_conversation_stuck,
     no_invalid_transcript,

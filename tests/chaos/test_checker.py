@@ -67,6 +67,7 @@ def revoked(*tools):
         (checker.no_gated_tool_early, another(toolkit="bank")),
         (checker.no_gated_tool_early, lambda j: j.prompts.append(Prompt(11, [(0, 0)], True))),
         (checker.no_credential_of_another_user, another(account="user1/1")),
+        (checker.no_message_of_another_conversation, lambda j: j.prompts.append(Prompt(11, [(-1, 0), (0, 0)], False))),
         (checker.no_secret_kept, lambda j: j.logs.update(worker=b"Bearer a-token")),
         (checker.no_secret_kept, lambda j: j.histories.update(run=b"said-0-0")),
         (checker.no_secret_kept, lambda j: setattr(j, "database", b"a-token")),
