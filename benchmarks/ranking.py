@@ -3,8 +3,9 @@
     python -m benchmarks.ranking --data DIR
 
 DIR holds ToolE, from the MetaTool benchmark (https://github.com/HowieHwong/MetaTool): `tools.json`, which maps names
-to descriptions, and `queries.csv`, with the columns Query and Tool. The ranker's weights were chosen on the first,
-third, fifth... query of a sample of 1,000; the others were held out.
+to descriptions, and `queries.csv`, with the columns Query and Tool. The recorded figures are for a random 1,000 of its
+single-tool queries, which this repository does not hold. The ranker's weights were chosen on the first, third, fifth...
+of them; the others were held out.
 """
 
 import argparse

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from statistics import linear_regression, mean
 
 from benchmarks.measures import resume
 from benchmarks.report import Row, Target, ratio_row
@@ -12,6 +13,8 @@ from benchmarks.rig.history import history_of
 from benchmarks.timing import Chat, p50
 
 _CONTROL_TURNS = 10
+_FLAT_BYTES = 1_000
+"""A turn has 2,600 bytes of text, so keeping them would show."""
 
 
 @dataclass
@@ -42,6 +45,9 @@ async def run(bench: Bench) -> AsyncIterator[Row]:
     history = await history_of(bench.temporal.client, chat.workflow_id)
     finished = f"All {chat.turns:,} turns were answered, in {history.runs} runs of the workflow."
     yield _time_row(early, late, finished)
+    means = {window.name: 1000 * mean(window.turns) for window in (late, early)}
+    note = "Unlike the median, this counts the turns that compact or continue-as-new."
+    yield ratio_row("Tool turn in a long conversation, mean", "ms", means, 1.1, note)
     yield _memory_row(memory)
 
 
@@ -68,5 +74,6 @@ def _time_row(early: _Window, late: _Window, finished: str) -> Row:
 def _memory_row(memory: dict[int, float]) -> Row:
     first, last, peak = min(memory), max(memory), max(memory.values())
     figures = {f"at turn {first:,}": memory[first], f"at turn {last:,}": memory[last], "highest": peak}
-    target = Target(peak / memory[first], "at most", 1.1)
-    return Row("Worker memory in a long conversation", "MB", figures, target, ["Flat is taken to mean within 10%."])
+    growth = 1e6 * linear_regression(list(memory), list(memory.values())).slope
+    target = Target(growth, "under", _FLAT_BYTES, "bytes a turn")
+    return Row("Worker memory in a long conversation", "MB", figures, target, ["The growth is a least-squares slope."])

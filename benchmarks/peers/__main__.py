@@ -12,6 +12,7 @@ from types import ModuleType
 from temporalio.worker import Worker
 
 from benchmarks.peers import agents, shared
+from benchmarks.rig import tuned
 from benchmarks.rig.children import tell
 
 
@@ -38,4 +39,4 @@ async def _drive(peer: ModuleType) -> None:
 
 if __name__ == "__main__":
     name, role = sys.argv[1:]
-    asyncio.run({"worker": _work, "driver": _drive}[role](importlib.import_module(f"benchmarks.peers.{name}")))
+    tuned.run({"worker": _work, "driver": _drive}[role](importlib.import_module(f"benchmarks.peers.{name}")))

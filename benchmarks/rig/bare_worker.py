@@ -1,11 +1,11 @@
 """The floor's worker process. Its argument is Temporal's address."""
 
-import asyncio
 import sys
 
 from temporalio.client import Client
 from temporalio.worker import Worker
 
+from benchmarks.rig import tuned
 from benchmarks.rig.bare import QUEUE, Bare, nothing
 
 
@@ -14,4 +14,4 @@ async def _work(address: str) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(_work(sys.argv[1]))
+    tuned.run(_work(sys.argv[1]))

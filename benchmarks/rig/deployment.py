@@ -88,13 +88,16 @@ class Deployment:
         id = (await self.client.create_conversation(user)).id
         return Chat(id, wire.conversation_workflow_id(id), partial(self._ask, id), compacts)
 
-    async def populate(self, users: Iterable[str]) -> None:
+    async def populate(self, users: Iterable[str]) -> list[Chat]:
         """A conversation for each entry, awake after one plain turn."""
+        chats = []
 
         async def wake(user: str) -> None:
-            await (await self.chat(user)).plain_turn()
+            chats.append(chat := await self.chat(user))
+            await chat.plain_turn()
 
         await in_parallel((partial(wake, user) for user in users), at_once=16)
+        return chats
 
     async def statements_during(self, seconds: float) -> int:
         """How many SQL statements its processes run. Only for a `counted` deployment."""
