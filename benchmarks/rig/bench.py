@@ -88,9 +88,9 @@ class Bench:
         """Waits until the benchmark's processes have nothing left to do."""
         deadline = time.monotonic() + _LONGEST_SETTLING
         while time.monotonic() < deadline:
-            before = _cpu_seconds()
+            before = cpu_seconds()
             await asyncio.sleep(_QUIET_SECONDS)
-            if _cpu_seconds() - before < _QUIET_CORES * _QUIET_SECONDS:
+            if cpu_seconds() - before < _QUIET_CORES * _QUIET_SECONDS:
                 return
         raise TimeoutError(f"The processes were still busy after {_LONGEST_SETTLING} s")
 
@@ -123,7 +123,8 @@ def _toml(sections: Mapping[str, Mapping[str, Any]]) -> str:
     )
 
 
-def _cpu_seconds() -> float:
+def cpu_seconds() -> float:
+    """Of every process that the benchmark has started."""
     total = 0.0
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
