@@ -22,10 +22,12 @@ _STRAY_STATEMENTS = 20
 async def run(bench: Bench) -> AsyncIterator[Row]:
     total, idle, rounds = bench.size((10_000, 60, 40), quick=(12, 2, 2))
     toolkits = revoke.toolkits(bench) if bench.shares("revoke") else None
-    full, empty = f"with {total:,} conversations", "with none"
-    # The machine's speed drifts while the one fills, so it is compared with an empty twin on another Temporal server.
+    full, empty = f"with {total:,} conversations", f"with {rounds}"
+    # The machine's speed drifts while the one fills, so it is compared with a small twin on another Temporal server.
     async with bench.hotplug(toolkits, counted=True) as twin:
         await (await twin.chat()).take(bench.warm_up)
+        # A conversation that is older than `catalogue_ttl` reconciles first, so both sides need old ones.
+        few = await twin.populate([f"user-{n // _PER_USER}" for n in range(rounds)])
         alone = {"before the other was filled": await _alone(bench, twin, rounds)}
         async with bench.apart() as other, other.hotplug(toolkits, counted=True) as app:
             if toolkits:
@@ -36,8 +38,7 @@ async def run(bench: Bench) -> AsyncIterator[Row]:
             statements = await asyncio.gather(app.statements_during(idle), twin.statements_during(idle))
             samplers = {full: (await app.chat()).turn, empty: (await twin.chat()).turn}
             in_use = p50_of_each(await interleave(samplers, rounds))
-            few = await twin.populate([f"user-{n}" for n in range(rounds)])
-            samplers = {full: _each_once(random.sample(chats, rounds)), empty: _each_once(few)}
+            samplers = {full: _each_once(random.sample(chats[: len(chats) // 2], rounds)), empty: _each_once(few)}
             from_idle = p50_of_each(await interleave(samplers, rounds))
             memory = {full: app.worker_megabytes, empty: twin.worker_megabytes}
         alone["after the other was stopped"] = await _alone(bench, twin, rounds)
@@ -51,10 +52,10 @@ async def run(bench: Bench) -> AsyncIterator[Row]:
     note = "The allowance is for periodic work that falls in one window only."
     yield Row(f"SQL statements in {idle} idle seconds", "statements", counts, target, [note])
     yield ratio_row("Tool turn in a conversation that is in use, p50", "ms", in_use, 1.2)
-    note = "Nearly all of the many have left the worker's cache, and are replayed. None of the twin's few has."
+    note = "Those among the many have left the worker's cache, and are replayed. The twin's few have not."
     yield ratio_row("First tool turn in an idle conversation, p50", "ms", from_idle, 1.2, note)
     note = "Far below its time beside the other, these would show that the full one slows both."
-    yield Row("Tool turn in the empty twin on its own, p50", "ms", alone, notes=[note])
+    yield Row("Tool turn in the small twin on its own, p50", "ms", alone, notes=[note])
 
 
 async def _fill(app: Deployment, made: int, total: int) -> tuple[list[Chat], float]:
