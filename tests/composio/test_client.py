@@ -47,7 +47,7 @@ async def test_one_429_holds_back_other_requests(client, composio):
 
 async def test_a_404_from_the_wrong_address_is_not_a_deleted_account(composio):
     async with aclosing(ComposioClient(f"{composio.origin}/wrong", composio.key)) as client:
-        for request in (client.account("ca_1"), client.delete("ca_1", revoke=True)):
+        for request in (client.account("ca_1"), client.delete("ca_1", None, revoke=True)):
             with pytest.raises(Unreachable, match="HTTP 404"):
                 await request
 

@@ -19,7 +19,7 @@ state = dict(scores=scores, gates=gates.evaluate(set(scores), {a}, policy), comp
 print(sorted(scores.items()), state["gates"], gates.evaluate({c}, set(), policy))
 print([tool.name for tool in selection.select(tools, message=c, top_k=2, limit=5, **state)])
 print([tool.name for tool in selection.best(tools, count=4, **state)])
-print(rule_check.rule_errors(policy, {"x", "y"}), rule_check.rule_warnings(policy, {"kit": set(scores)}))
+print(rule_check.rule_errors(policy, {"x", "y"}), rule_check.rule_warnings(policy, {"kit"}, {"kit": set(scores)}))
 print(rule_check.mermaid(policy))
 schema = {"oneOf": [{"properties": {key: {} for key in keys}, "required": list(keys)} for keys in ("abcd", "cdef")]}
 print(schemas.adapt(schema), schemas.mismatch(schema, {}))
