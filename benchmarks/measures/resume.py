@@ -12,7 +12,7 @@ from benchmarks.rig.deployment import Deployment, reply_of
 from benchmarks.timing import Chat, interleave, p50_of_each
 
 CONTEXT_TOKENS = 16_000
-"""A conversation compacts about every 13 turns, and its context then averages what 10 turns make."""
+"""Compacting at this size keeps the context near what 10 turns make. The row reports both."""
 
 _QUEUED = 50
 
