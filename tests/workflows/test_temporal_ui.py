@@ -61,8 +61,8 @@ async def test_conversations_are_found_by_user_status_and_toolkit(start, notes):
 
     async def found(condition):
         async def listed():
-            query = f"HotplugUser = '{user}' AND {condition}"
-            return [run.id async for run in stack.temporal.list_workflows(query)] == [f"conversation-{chat.id}"]
+            query = f"HotplugUser = '{chat.user}' AND {condition}"
+            return {run.id async for run in stack.temporal.list_workflows(query)} == {f"conversation-{chat.id}"}
 
         await eventually(listed)
 
@@ -75,7 +75,8 @@ async def test_conversations_are_found_by_user_status_and_toolkit(start, notes):
     await stack.client.revoke(user, connection.id)
     await found("HotplugStatus = 'awake' AND HotplugToolkits IS NULL")
     await stack.restart(conversations={"idle_timeout": 0.2})
-    chat = await Chat.open(stack, user)
+    # Another user, since the first conversation sleeps too if its turn outlasts the restart.
+    chat = await Chat.open(stack, f"another {user}")
     await chat.say("goodbye")
     await found("HotplugStatus = 'asleep'")
 
