@@ -40,6 +40,23 @@ async def test_connect_use_approve_and_revoke_in_one_conversation(start, console
     assert [seen.tool for seen in notes.calls] == ["search", "draft"]
 
 
+async def test_a_long_number_is_shown_for_approval_as_it_will_be_sent(start, console, serve):
+    server = await serve(auth="none")
+    server.add_tool("delete", lambda _: "Deleted")
+    ui = await console(await start(toolkits={"posts": server.config(approval="writes")}))
+    card = ui.page.get_by_role("region", name="Waiting for approval")
+
+    await ui.send(call("posts__delete", id=1234567890123456789))
+    await expect(card).to_contain_text('"id": 1234567890123456789')
+    await ui.page.reload()
+    await expect(card).to_contain_text('"id": 1234567890123456789')
+    await ui.button("Approve").click()
+
+    await expect(ui.replies).to_have_text(["Deleted"])
+    await expect(ui.page.locator(".gist")).to_have_text("1234567890123456789")
+    assert [seen.arguments for seen in server.calls] == [{"id": 1234567890123456789}]
+
+
 async def test_a_turn_that_asks_for_a_connection_goes_on_once_it_is_made(start, console, notes):
     ui = await console(await start(toolkits={"notes": notes.config()}))
     await ui.send(f"{call('request_connection', toolkit='notes')}\n{call('notes__whoami')}")

@@ -19,6 +19,12 @@ export const path = (parts, ...values) => "v1/" + String.raw(parts, ...values.ma
 
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
+// A number would round a long id, and the user would approve another call than the one shown.
+const parse = (text) =>
+  JSON.parse(text, (_, value, context) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) ? (JSON.rawJSON?.(context.source) ?? value) : value,
+  );
+
 export class Api {
   #token;
   #onRefused;
@@ -31,7 +37,7 @@ export class Api {
   async call(method, url, body) {
     const headers = body && { "Content-Type": "application/json" };
     const response = await this.#fetch(url, { method, headers, body: body && JSON.stringify(body) });
-    return response.status === 204 ? null : response.json();
+    return response.status === 204 ? null : parse(await response.text());
   }
 
   get(url) {
@@ -98,7 +104,7 @@ async function* events(response, silent) {
           .split("\n")
           .find((line) => line.startsWith(name))
           ?.slice(name.length);
-      if (field("data: ")) yield { ...JSON.parse(field("data: ")), id: Number(field("id: ")) };
+      if (field("data: ")) yield { ...parse(field("data: ")), id: Number(field("id: ")) };
     }
   }
 }
