@@ -85,6 +85,22 @@ async def test_a_message_whose_answer_was_lost_is_not_sent_twice(start, console)
     await expect(ui.said).to_have_text(["once", "next"])
 
 
+async def test_messages_behind_a_refused_one_return_to_the_box_in_order(start, console):
+    posts = asyncio.Queue()
+    ui = await console(await start())
+    await ui.page.route("**/turns", lambda r: posts.put_nowait(r) if r.request.method == "POST" else r.continue_())
+    for text in ("one", "two", "three"):
+        await ui.send(text)
+    await ui.box.fill("a draft")
+
+    await (await posts.get()).continue_()
+    await (await posts.get()).abort()
+
+    await expect(ui.box).to_have_value("two\nthree\na draft")
+    await expect(ui.said).to_have_text(["one"])
+    assert posts.empty()
+
+
 async def test_stopped_and_failed_turns_say_so_and_a_clear_forgets_them(start, console, model):
     held(model)
     ui = await console(await start())

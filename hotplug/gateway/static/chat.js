@@ -10,7 +10,6 @@ export class Chat {
   #url;
   #listeners;
   #following = new AbortController();
-  #sending = Promise.resolve();
   #unacknowledged = null;
 
   /** `onChange` asks for a redraw; `onNews` gets each event that happened after loading. */
@@ -40,20 +39,13 @@ export class Chat {
     this.#following.abort();
   }
 
-  /** Turns go out one at a time, so they keep the order in which they were typed. */
-  send(text) {
-    const sent = this.#sending.then(() => this.#send(text));
-    this.#sending = sent.catch(() => {});
-    return sent;
-  }
-
   stop = () => this.#api.call("POST", `${this.#url}/cancel`);
   clear = () => this.#api.call("POST", `${this.#url}/clear`);
   delete = () => this.#api.call("DELETE", this.#url);
   tools = async () => (await this.#api.get(`${this.#url}/tools?delegated=true`)).items;
   answer = (approval, approved) => this.#api.call("POST", `${this.#url}/approvals/${approval}`, { approved });
 
-  async #send(text) {
+  async send(text) {
     // A request that got no answer may have arrived. Sent again under the same id, it is still one turn.
     if (this.#unacknowledged?.text !== text) this.#unacknowledged = { text, id: newTurnId() };
     const turn = await this.#api.call("POST", `${this.#url}/turns`, this.#unacknowledged);

@@ -8,6 +8,7 @@ const draftKey = (id) => `hotplug.draft.${id}`;
 export function attachComposer(chat, onSent) {
   const box = $("text");
   const key = draftKey(chat.id);
+  const unsent = [];
   const keep = (text) => {
     if (text) sessionStorage.setItem(key, text);
     else sessionStorage.removeItem(key);
@@ -26,12 +27,16 @@ export function attachComposer(chat, onSent) {
     const text = box.value;
     if (!text.trim()) return;
     keep("");
+    if (unsent.push(text) > 1) return;
+    // One at a time, and none after a refusal, so that they keep the order in which they were typed.
     try {
-      await chat.send(text);
+      for (; unsent.length; unsent.shift()) {
+        await chat.send(unsent[0]);
+        onSent();
+      }
     } catch (error) {
-      keep([text, sessionStorage.getItem(key)].filter(Boolean).join("\n"));
+      keep([...unsent.splice(0), sessionStorage.getItem(key)].filter(Boolean).join("\n"));
       throw error;
     }
-    onSent();
   });
 }
