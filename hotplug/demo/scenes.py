@@ -97,8 +97,8 @@ async def crash(stage: Stage, story: Narrator) -> None:
     replies = [message for message in messages if message.role == "assistant" and not message.tool_calls]
     story.check(_says(turn, "meeting") and len(replies) == 1, "the turn was answered, once")
     if stage.scripted:
-        first = stage.scripted.requests[0]
-        requests = [request for request in stage.scripted.requests if request.system == first.system]
+        # A sub-agent has a prompt of its own, and is alone in having the calendar's tool.
+        requests = [request for request in stage.scripted.requests if "calendar__events" not in request.offered]
         kept = all(later.extends(earlier) for earlier, later in pairwise(requests))
         story.check(kept, f"each of {len(requests)} model requests extended the last, so a prompt cache would hold")
 

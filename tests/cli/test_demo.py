@@ -38,3 +38,17 @@ async def test_the_demo_fails_when_the_model_only_claims_to_have_searched(model)
         async with open_stage(worker, model.config()) as stage:
             with pytest.raises(HotplugError, match="did not happen: search ran"):
                 await perform(stage, Terminal())
+
+
+async def test_the_demo_fails_when_a_connect_changes_the_system_prompt():
+    def as_if_changed(request):
+        if request.notices:
+            request.system += " Notes is connected."
+            request.blocks.insert(0, request.system)
+        return rules.answer(request)
+
+    with launch.worker_process() as worker:
+        async with open_stage(worker, None) as stage:
+            stage.scripted.script = as_if_changed
+            with pytest.raises(HotplugError, match=r"did not happen: each of \d+ model requests extended"):
+                await perform(stage, Terminal())
