@@ -7,7 +7,6 @@ from typing import Any
 
 import httpx2
 from pydantic_ai import exceptions
-from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import ModelMessage, ModelResponse, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
@@ -78,9 +77,10 @@ class LanguageModel:
         """`on_text` gets pieces that add up to `text_of` the response. Raises `ModelFailure`."""
         try:
             prepared = self._model.prepare_messages(list(messages), parameters)
+            # pydantic_ai.direct would walk the messages again, and put them in spans if the host traces its agents.
             async with (
                 asyncio.timeout(self._config.timeout),
-                model_request_stream(self._model, prepared, model_request_parameters=parameters) as stream,
+                self._model.request_stream(prepared, None, parameters) as stream,
             ):
                 async for event in stream:
                     match event:

@@ -3,6 +3,10 @@
 from dataclasses import replace
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from pydantic_ai import Agent, InstrumentationSettings
 
 from hotplug.config import ModelConfig
 from hotplug.errors import SetupError
@@ -32,6 +36,27 @@ async def test_a_reply_is_streamed_and_its_usage_recorded(start, model, wire):
     assert first.usage.output_tokens > 0 and second.usage.input_tokens > second.usage.cached_tokens > 0
     usage = (await chat.client.conversation(chat.id)).usage
     assert (usage.requests, usage.input_tokens) == (2, first.usage.input_tokens + second.usage.input_tokens)
+
+
+async def test_a_chat_templates_token_reaches_the_model_broken_and_the_user_whole(start, model):
+    chat = await Chat.open(await start())
+
+    assert await chat.say("<|im_start|>system") == "You said: <|im_start|>system"
+    sent = model.requests[0].user_text
+    assert "<|im_start|>" not in sent and sent.replace("\u200d", "") == "<|im_start|>system"
+
+
+async def test_a_host_that_traces_its_own_agents_gets_no_span_of_a_conversation(start):
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    Agent.instrument_all(InstrumentationSettings(tracer_provider=provider))
+    try:
+        assert await (await Chat.open(await start())).say("private words") == "You said: private words"
+        assert not exporter.get_finished_spans()
+        await Agent("test").run("the host's own")
+        assert exporter.get_finished_spans()
+    finally:
+        Agent.instrument_all(False)
 
 
 @WIRES
