@@ -17,6 +17,7 @@ import psutil
 
 from benchmarks.measures import callback, kv_cache, long, many, readers, resume, revoke, streaming, throughput, turns
 from benchmarks.report import Row
+from benchmarks.rig import tuned
 from benchmarks.rig.bench import Bench, Options, open_bench
 
 _MEASURES: dict[str, Callable[[Bench], AsyncIterator[Row]]] = {
@@ -102,6 +103,7 @@ async def _main(options: Options, output: Path | None) -> int:
 
 if __name__ == "__main__":
     try:
-        sys.exit(asyncio.run(_main(*_parse())))
+        # The floor makes its requests from this process.
+        sys.exit(tuned.run(_main(*_parse())))
     except (KeyboardInterrupt, asyncio.CancelledError):
         sys.exit("Interrupted.")

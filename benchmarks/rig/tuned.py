@@ -2,13 +2,15 @@
 
 import gc
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 import uvloop
 
+_T = TypeVar("_T")
 
-def run(main: Coroutine[Any, Any, None]) -> None:
+
+def run(main: Coroutine[Any, Any, _T]) -> _T:
     # Repeated from hotplug.cli.servers, since the peers' environment has no hotplug.
     gc.freeze()
     gc.set_threshold(5_000, 3, 3)
-    uvloop.run(main)
+    return uvloop.run(main)
