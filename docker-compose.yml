@@ -146,6 +146,8 @@ configs:
     content: |
       system.enableActivityEagerExecution:
         - value: true
+      history.transferProcessorMaxPollRPS:
+        - value: 1000
 
 volumes:
   postgres:
