@@ -15,8 +15,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/hotplug demo
 
+# Tests spend much of their time waiting, so it takes three to keep two cores busy.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
